@@ -231,7 +231,7 @@ func TestMalformedRecordIsRefused(t *testing.T) {
 func FuzzDecode(f *testing.F) {
 	for seed := range uint64(3) {
 		_, blocks := randomTrail(f, seed)
-		raw, err := decompress(blocks[len(blocks)-1], maxRawSize)
+		raw, err := decompress(nil, blocks[len(blocks)-1], maxRawSize)
 		if err != nil {
 			f.Fatal(err)
 		}

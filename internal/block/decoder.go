@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"github.com/trailgate/trailgate/internal/change"
 )
@@ -29,6 +30,22 @@ type Decoder struct {
 
 	tables          map[string]*change.Table
 	definitionBytes int
+	reader          reader
+}
+
+// open returns a reader of the payload, which has the buffers of the last one until it is closed.
+func (d *Decoder) open(stored []byte) (r *reader, err error) {
+	r = &d.reader
+	r.raw, err = decompress(r.raw, stored, cmp.Or(d.Limit, maxRawSize))
+	return r, err
+}
+
+func (r *reader) close() {
+	if cap(r.raw) > 2*MaxSize {
+		r.raw = nil
+	}
+	*r = reader{raw: r.raw, tags: r.tags, numbers: r.numbers, loose: r.loose}
+	clear(r.loose)
 }
 
 // images is the storage of one table's before or after images in a block, row after row.
@@ -50,11 +67,11 @@ func (d *Decoder) Decode(stored []byte) (*Block, error) { return d.decode(stored
 func (d *Decoder) Outline(stored []byte) (*Block, error) { return d.decode(stored, false) }
 
 func (d *Decoder) decode(stored []byte, withValues bool) (*Block, error) {
-	raw, err := decompress(stored, cmp.Or(d.Limit, maxRawSize))
+	r, err := d.open(stored)
 	if err != nil {
 		return nil, err
 	}
-	r := &reader{raw: raw}
+	defer r.close()
 	tables := d.definitions(r)
 	pieces, count := r.pieces()
 	shapes := r.ints(nil, count)
@@ -101,7 +118,7 @@ func (r *reader) fill(records []change.Record, shapes []int64, tables []*change.
 	if values > maxValues {
 		return fmt.Errorf("%w: it claims to hold %d values", ErrCorrupt, values)
 	}
-	tokens := r.tokens(withTokens)
+	tokens, counts := r.tokens(withTokens)
 	for t, table := range tables {
 		width := len(table.Columns)
 		sides := [...]*images{&before[t], &after[t]}
@@ -128,7 +145,8 @@ func (r *reader) fill(records []change.Record, shapes []int64, tables []*change.
 			record.After = after[t].next(len(record.Table.Columns))
 		}
 		if s&hasTokens != 0 {
-			record.Tokens, tokens = tokens[0], tokens[1:]
+			n := counts[0]
+			record.Tokens, tokens, counts = tokens[:n:n], tokens[n:], counts[1:]
 		}
 		if record.Op >= change.DDL && !readNote(record) {
 			return errPayload
@@ -158,24 +176,21 @@ func (d *Decoder) definitions(r *reader) []*change.Table {
 	return tables
 }
 
-// tokens reads the tokens of the records that have any.
-func (r *reader) tokens(records int) [][]change.Token {
+// tokens reads those of the records that have any, and how many each has.
+func (r *reader) tokens(records int) ([]change.Token, []int64) {
 	counts, total := r.ints(nil, records), 0
 	for _, n := range counts {
 		if n < 1 || n > int64(maxValues/2-total) {
 			r.bad = true
-			return nil
+			return nil, nil
 		}
 		total += int(n)
 	}
-	values := make([]change.Value, 2*total)
-	r.values(values, len(values), 1)
-	lists := make([][]change.Token, records)
-	for i, n := range counts {
-		for range n {
-			lists[i] = append(lists[i], change.Token{Name: values[0].Data, Value: values[1]})
-			values = values[2:]
-		}
+	r.loose = slices.Grow(r.loose[:0], 2*total)[:2*total]
+	r.values(r.loose, len(r.loose), 1)
+	tokens := make([]change.Token, total)
+	for i := range tokens {
+		tokens[i] = change.Token{Name: r.loose[2*i].Data, Value: r.loose[2*i+1]}
 	}
-	return lists
+	return tokens, counts
 }

@@ -24,6 +24,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"slices"
 
 	"github.com/pierrec/lz4/v4"
 
@@ -85,7 +86,8 @@ func RawSize(stored []byte) int {
 	return int(binary.LittleEndian.Uint32(stored[5:]))
 }
 
-func decompress(stored []byte, limit int) ([]byte, error) {
+// decompress uses the storage of raw, if that is enough.
+func decompress(raw, stored []byte, limit int) ([]byte, error) {
 	if err := Verify(stored); err != nil {
 		return nil, err
 	}
@@ -96,7 +98,7 @@ func decompress(stored []byte, limit int) ([]byte, error) {
 	if size > limit || size > maxInflation*len(stored) {
 		return nil, fmt.Errorf("%w: it claims to hold %d bytes", ErrCorrupt, size)
 	}
-	raw := make([]byte, size)
+	raw = slices.Grow(raw[:0], size)[:size]
 	if n, err := lz4.UncompressBlock(stored[headerSize:], raw); err != nil || n != size {
 		return nil, fmt.Errorf("%w: it does not decompress to its stated size", ErrCorrupt)
 	}

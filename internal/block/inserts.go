@@ -1,7 +1,6 @@
 package block
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/trailgate/trailgate/internal/change"
@@ -28,11 +27,11 @@ type unpacked struct {
 
 // Inserts returns nil for a block that has anything else in it, or that is corrupt.
 func (d *Decoder) Inserts(stored []byte) *Inserts {
-	raw, err := decompress(stored, cmp.Or(d.Limit, maxRawSize))
+	r, err := d.open(stored)
 	if err != nil {
 		return nil
 	}
-	r := &reader{raw: raw}
+	defer r.close()
 	tables := d.definitions(r)
 	pieces, count := r.pieces()
 	if r.bad || count == 0 || len(tables) != 1 || len(pieces) != 1 || !pieces[0].First || !pieces[0].Last {
@@ -47,7 +46,7 @@ func (d *Decoder) Inserts(stored []byte) *Inserts {
 	for i := 0; i < width && !r.bad; i++ {
 		in.columns[i] = r.unpacked(count)
 	}
-	if r.bad || r.at != len(raw) {
+	if r.bad || r.at != len(r.raw) {
 		return nil
 	}
 	return in

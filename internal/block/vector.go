@@ -118,6 +118,7 @@ type reader struct {
 	bad  bool
 
 	tags, numbers []int64
+	loose         []change.Value // the names and values of tokens
 }
 
 func (r *reader) count(limit int) int {
