@@ -1,7 +1,7 @@
 package postgres
 
 // Decoding through SQL costs the server much less than streaming, which makes a system call for each
-// message. But each call reads the log again from the slot's restart point, as does moving the slot.
+// message. But each call reads the log again from the slot's restart point.
 // So chunks soon grow large beside the most that may be read again, which keeps the total linear, and
 // where an old open transaction pins the restart point further back than that, streaming takes over.
 
@@ -36,16 +36,19 @@ func rereadable(sl *slot, at pglogrepl.LSN) bool { return at-sl.restart <= 2*max
 func (s *source) catchUp(ctx context.Context, d *decoder) error {
 	var conn *pgx.Conn
 	defer func() { pg.Close(conn) }()
-	for messages := firstMessages; pglogrepl.LSN(s.head.Load()) > d.position()+behind; messages = min(3*messages, maxMessages) {
-		if conn == nil {
+	for messages, last := firstMessages, false; !last; messages = min(3*messages, maxMessages) {
+		if last = pglogrepl.LSN(s.head.Load()) <= d.position()+behind; last && conn == nil {
+			return nil
+		} else if conn == nil {
 			var err error
 			if conn, err = s.connectToPeek(ctx); err != nil {
 				return err
 			}
 		}
 		at := d.position()
-		sl, err := s.moveSlot(ctx, conn, d)
-		if err != nil || !rereadable(sl, at) {
+		sl, err := s.moveSlot(ctx, d)
+		// Whatever reads confirmed log again brings the restart point up. A last chunk does that at a fraction of the stream's cost.
+		if err != nil || !rereadable(sl, at) || last && at-sl.restart < behind {
 			return err
 		}
 		err = s.peek(ctx, conn, d, messages)
@@ -74,7 +77,7 @@ func (s *source) connectToPeek(ctx context.Context) (*pgx.Conn, error) {
 }
 
 // moveSlot confirms all that has been decoded, once the trail has committed it.
-func (s *source) moveSlot(ctx context.Context, conn *pgx.Conn, d *decoder) (*slot, error) {
+func (s *source) moveSlot(ctx context.Context, d *decoder) (*slot, error) {
 	if err := d.sink.Sync(); err != nil {
 		return nil, err
 	}
@@ -83,8 +86,8 @@ func (s *source) moveSlot(ctx context.Context, conn *pgx.Conn, d *decoder) (*slo
 	if err != nil || sl.confirmed == durable {
 		return sl, err
 	}
-	if _, err := conn.Exec(ctx, `SELECT pg_replication_slot_advance($1, $2::text::pg_lsn)`, s.Name, durable.String()); err != nil {
-		return nil, s.explain(ctx, d, "move the slot on", err)
+	if err := s.confirm(ctx, d, durable); err != nil {
+		return nil, err
 	}
 	return s.checkSlot(ctx, durable)
 }

@@ -89,6 +89,36 @@ func TestSlotAdvancedJustBeforeAChunkYieldsNoRow(t *testing.T) {
 	expect.Equal(t, sink.Durable(), sink.durable)
 }
 
+func TestCatchUpLeavesTheStreamLittleToReadAgain(t *testing.T) {
+	t.Parallel()
+	r := registered(t, pgtest.Own(t), oneTable, "TABLE t;")
+	for id := range 3 {
+		r.db.Do(fmt.Sprintf("INSERT INTO t VALUES (%d)", id))
+		r.pad(behind)
+		r.db.Do("CHECKPOINT") // which logs a place to restart from
+	}
+	s, sink := r.Open().(*source), &tripwire{durable: r.Trail.Point()}
+	expect.OK(t, s.Resume(t.Context(), sink.durable))
+	d := newDecoder(t.Context(), s, sink)
+	expect.OK(t, s.catchUp(t.Context(), d))
+	expect.List(t, sink.ids, 0, 1, 2)
+	sl, err := s.checkSlot(t.Context(), d.position())
+	if expect.OK(t, err); d.position()-sl.restart >= behind {
+		t.Errorf("the stream would read from %s to get to %s", sl.restart, d.position())
+	}
+}
+
+// The slot is checked while it is held, since confirming an earlier position would hide that it has moved.
+func TestSlotAdvancedJustBeforeItIsConfirmedAbends(t *testing.T) {
+	t.Parallel()
+	r := registered(t, shared, oneTable, "TABLE t;")
+	s, sink := r.Open().(*source), &tripwire{durable: r.Trail.Point()}
+	expect.OK(t, s.Resume(t.Context(), sink.durable))
+	r.db.Do("INSERT INTO t VALUES (1)", fmt.Sprintf("SELECT pg_replication_slot_advance('%s', pg_current_wal_lsn())", r.Name))
+	d := newDecoder(t.Context(), s, sink)
+	expect.Abend(t, s.confirm(t.Context(), d, d.position()), "has moved on", startAfresh)
+}
+
 // The server is the test's own, so that no other test's log decides which way is taken.
 func TestSwitchingBetweenCatchUpAndStream(t *testing.T) {
 	t.Parallel()

@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/jackc/pglogrepl"
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 
@@ -31,7 +33,7 @@ const (
 // follow streams from the slot. It returns nil when it is so far behind that catchUp would be faster.
 func (s *source) follow(ctx context.Context, d *decoder) error {
 	var socket *pacedConn
-	conn, err := s.connectToLog(ctx, func(c net.Conn) net.Conn {
+	conn, err := s.startStream(ctx, d.position(), func(c net.Conn) net.Conn {
 		socket = newPacedConn(c)
 		return socket
 	})
@@ -39,16 +41,7 @@ func (s *source) follow(ctx context.Context, d *decoder) error {
 		return err
 	}
 	defer pg.Close(conn)
-	start, own := d.position(), socket // a request to cancel dials another
-	err = pglogrepl.StartReplication(ctx, conn.PgConn(), s.Name, start, pglogrepl.StartReplicationOptions{
-		PluginArgs: []string{"proto_version '1'", "messages 'true'", "publication_names " + pg.Literal(s.Name)},
-	})
-	if _, gap := s.checkSlot(ctx, start); gap != nil {
-		return gap
-	}
-	if err != nil {
-		return s.failed("start streaming", err)
-	}
+	own := socket // a request to cancel dials another
 	// The driver's connection is for one goroutine, and status must go out while reading is held up.
 	raw, err := conn.PgConn().Hijack()
 	if err != nil {
@@ -66,6 +59,41 @@ func (s *source) follow(ctx context.Context, d *decoder) error {
 		return context.Cause(ctx)
 	}
 	return err
+}
+
+// startStream returns a session that holds the slot, which has all that comes after start.
+func (s *source) startStream(ctx context.Context, start pglogrepl.LSN, wrap func(net.Conn) net.Conn) (*pgx.Conn, error) {
+	conn, err := s.connectToLog(ctx, wrap)
+	if err != nil {
+		return nil, err
+	}
+	err = pglogrepl.StartReplication(ctx, conn.PgConn(), s.Name, start, pglogrepl.StartReplicationOptions{
+		PluginArgs: []string{"proto_version '1'", "messages 'true'", "publication_names " + pg.Literal(s.Name)},
+	})
+	_, gap := s.checkSlot(ctx, start)
+	if err = cmp.Or(gap, s.failed("start streaming", err)); err != nil {
+		pg.Close(conn)
+		return nil, err
+	}
+	return conn, nil
+}
+
+// confirm moves the slot by a stream that it ends at once. pg_replication_slot_advance would read all the log from the restart point on.
+func (s *source) confirm(ctx context.Context, d *decoder, to pglogrepl.LSN) error {
+	conn, err := s.startStream(ctx, to, nil)
+	if err != nil {
+		return err
+	}
+	defer pg.Close(conn)
+	socket := conn.PgConn().Conn()
+	defer context.AfterFunc(ctx, func() { _ = socket.Close() })() // pglogrepl ignores a context here
+	if err = pglogrepl.SendStandbyStatusUpdate(ctx, conn.PgConn(), pglogrepl.StandbyStatusUpdate{WALWritePosition: to}); err == nil {
+		_, err = pglogrepl.SendStandbyCopyDone(ctx, conn.PgConn()) // the server answers once it has let go of the slot
+	}
+	if err != nil {
+		return cmp.Or(context.Cause(ctx), s.explain(ctx, d, "move the slot on", err))
+	}
+	return nil
 }
 
 func (s *source) receive(ctx context.Context, server *pgproto3.Frontend, d *decoder, asked chan<- struct{}) error {
