@@ -21,7 +21,7 @@ const epochMicros = 946_684_800_000_000
 
 var errMalformed = errors.New("the server sent a malformed pgoutput message")
 
-// decoder turns pgoutput messages into calls on a Sink. It reads the three kinds that come
+// decoder turns pgoutput messages into calls on a Sink. It reads the kinds that may come
 // with every row itself, without allocating per column, and leaves the rest to pglogrepl.
 type decoder struct {
 	ctx    context.Context
@@ -93,6 +93,8 @@ func (d *decoder) decode(message []byte) error {
 		return d.commit(message)
 	case 'I', 'U', 'D':
 		return d.row(message)
+	case 'M':
+		return d.message(message)
 	case 'A':
 		// PostgreSQL 18 tells of a subtransaction's abort as if it had sent its rows, when a large transaction has rolled back. It has sent none.
 		return nil
@@ -108,8 +110,6 @@ func (d *decoder) decode(message []byte) error {
 		d.defineType(m)
 	case *pglogrepl.TruncateMessage:
 		return d.truncate(m)
-	case *pglogrepl.LogicalDecodingMessage:
-		return d.message(m)
 	case *pglogrepl.OriginMessage:
 	default:
 		return fmt.Errorf("the server sent a pgoutput message of the unknown kind %q", message[0])

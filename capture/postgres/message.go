@@ -1,31 +1,35 @@
 package postgres
 
 import (
+	"bytes"
 	"encoding/binary"
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/jackc/pglogrepl"
 
 	"github.com/trailgate/trailgate/internal/change"
 	pg "github.com/trailgate/trailgate/internal/postgres"
 	"github.com/trailgate/trailgate/internal/version"
 )
 
-// message passes over one that is malformed, since any session can write any.
-func (d *decoder) message(m *pglogrepl.LogicalDecodingMessage) error {
-	switch {
-	case !d.inTxn || d.skipping || !m.Transactional:
+// message reads: flags (1), LSN (8), a prefix up to a NUL, length (4), content. It passes over content that is malformed, since any session can write any.
+func (d *decoder) message(m []byte) error {
+	const transactional = 1
+	prefix, content, _ := bytes.Cut(m[min(10, len(m)):], []byte{0})
+	if len(content) < 4 || int(binary.BigEndian.Uint32(content)) != len(content)-4 {
+		return errMalformed
+	}
+	switch content = content[4:]; {
+	case !d.inTxn || d.skipping || m[1] != transactional:
 		return nil
-	case m.Prefix == heartbeatPrefix:
-		return d.heartbeat(string(m.Content))
-	case m.Prefix == pg.VersionPrefix:
-		return d.version(string(m.Content))
-	case m.Prefix != pg.MarkPrefix || d.begun || len(m.Content) == 0 || len(m.Content) > change.MaxMark:
+	case string(prefix) == heartbeatPrefix:
+		return d.heartbeat(string(content))
+	case string(prefix) == pg.VersionPrefix:
+		return d.version(string(content))
+	case string(prefix) != pg.MarkPrefix || d.begun || len(content) == 0 || len(content) > change.MaxMark:
 		return nil
 	}
-	d.txn.Mark = string(m.Content)
+	d.txn.Mark = string(content)
 	if d.mark = d.marks.Of(&d.txn); d.mark.Round == 0 {
 		return nil
 	}

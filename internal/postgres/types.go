@@ -44,11 +44,11 @@ func TypeOf(oid uint32) (change.Type, Decoder) {
 }
 
 func decodeInt(s string) change.Value {
-	n, err := strconv.ParseInt(s, 10, 64)
+	n, err := strconv.Atoi(s) // which is quicker than ParseInt
 	if err != nil {
 		return change.Text(s)
 	}
-	return change.Int(n)
+	return change.Int(int64(n))
 }
 
 func decodeFloat(s string, bits uint8) change.Value {

@@ -92,11 +92,11 @@ func Parse(text string) (Stamp, error) {
 	var n [len(Columns)]int64
 	count := 0
 	for field := range strings.SplitSeq(text, " ") {
-		number, err := strconv.ParseInt(field, 10, 64)
+		number, err := strconv.Atoi(field)
 		if err != nil || count == len(n) {
 			return Stamp{}, errMalformed
 		}
-		n[count], count = number, count+1
+		n[count], count = int64(number), count+1
 	}
 	if count < Stored {
 		return Stamp{}, errMalformed
@@ -115,12 +115,15 @@ func (v Version) String() string {
 // TokenName is one that no TOKENS clause can spell without quotes.
 const TokenName = "$v"
 
+// stampSize is enough for the bytes of any stamp that a trigger makes.
+const stampSize = 48
+
 // Token returns what goes with a record. An update of a key has two stamps: that of the old key, and then that of the new.
 //
 // Each is varints: whether deleted, the time, how long before that the birth and the prior write were, and the three sites.
 // A write that there never was has the site 0, and takes no more room.
 func Token(stamps ...Stamp) change.Token {
-	var room [96]byte
+	var room [2 * stampSize]byte
 	b := room[:0]
 	for _, s := range stamps {
 		b = binary.AppendVarint(binary.AppendVarint(binary.AppendVarint(b, bit(s.Deleted)), s.Last.Site), s.Last.Time)
@@ -135,12 +138,14 @@ func Token(stamps ...Stamp) change.Token {
 
 // Stamps returns those of a record, and how many it has. The token may be another site's.
 func Stamps(tokens []change.Token) (stamps [2]Stamp, count int, err error) {
-	var rest []byte
+	var data string
 	for i := range tokens {
 		if tokens[i].Name == TokenName {
-			rest = []byte(tokens[i].Value.Data)
+			data = tokens[i].Value.Data
 		}
 	}
+	var room [len(stamps) * stampSize]byte
+	rest := append(room[:0], data...)
 	next := func() int64 {
 		n, size := binary.Varint(rest)
 		if size <= 0 {

@@ -12,8 +12,12 @@ import (
 	"github.com/trailgate/trailgate/internal/version"
 )
 
-// maxHeld is the memory of the records that wait. The rest go to disk.
-const maxHeld = 8 << 20
+const (
+	// maxHeld is the memory of the records that wait. The rest go to disk.
+	maxHeld = 8 << 20
+	// littleHeld is not worth letting go of, since the next records take its place.
+	littleHeld = 4 << 10
+)
 
 // Queue passes on the records of a transaction in their order, each once it has its version or the transaction has ended.
 type Queue struct {
@@ -131,9 +135,11 @@ func (q *Queue) Close() {
 	if q.spilled != nil {
 		q.spilled.Close()
 	}
-	clear(q.held)
-	clear(q.values)
-	clear(q.tokens)
+	if q.size > littleHeld {
+		clear(q.held)
+		clear(q.values)
+		clear(q.tokens)
+	}
 	q.values, q.tokens = q.values[:0], q.tokens[:0]
 	q.versions.clear()
 	q.held, q.head, q.size, q.spilled = q.held[:0], 0, 0, nil
