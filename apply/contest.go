@@ -49,9 +49,14 @@ type round struct {
 	// most is the size of a set.
 	most  int
 	steps []step
-	// keys has an image for each, and found what the target has under it.
-	keys  []rowset.Row
-	found []conflict.Row
+	// keys has an image for each, and places finds it by its spelling.
+	keys   []rowset.Row
+	places map[string]int
+	spelt  []byte
+	// found has what the target has under each key, now what the steps have made of that, and written the columns that they have set.
+	found, now []conflict.Row
+	written    [][]change.Value
+	met        []*clash
 	// guessed says that found has not been read, and unstamped that some change lacks a version which it should have.
 	guessed, unstamped bool
 }
@@ -86,14 +91,22 @@ func (e *executor) contest(ctx context.Context, changes []fold.Change, d *draft)
 		}
 		r.site = e.peers.site
 		defer func() { e.drafter.expect(table, r.versioning, e.wary[table] == 0) }()
-		if d != nil && d.versioning == r.versioning && e.wary[table] == 0 {
+		if e.wary[table] > 0 {
+			d = nil
+		} else if d == nil || d.versioning != r.versioning {
+			d = new(round).draft(changes, r.versioning, r.most)
+		}
+		if d != nil {
 			if err := r.write(ctx, d.settlement); decides(ctx, err) {
 				return err
 			}
 			e.wary[table] = waryBatches
 		}
 	}
-	steps, err := r.unfoldAll(changes)
+	steps, latest := make([]step, 0, len(changes)), latestVersion()
+	for i := 0; i < len(changes) && err == nil; i++ {
+		steps, err = r.unfold(steps, &changes[i], latest)
+	}
 	if r.unstamped && !e.peers.warned {
 		e.peers.warned = true
 		e.Log.Warn("a change has no version, so it loses any conflict; if that goes on, see that a Replicat with AUTOCDR runs into the source too", "table", r.route.Source.Name)
@@ -121,14 +134,7 @@ func decides(ctx context.Context, err error) bool {
 
 var errTwin = errors.New("its site has the same number as this one, so one database is a copy of the other")
 
-func (r *round) unfoldAll(changes []fold.Change) (steps []step, err error) {
-	steps = make([]step, 0, len(changes))
-	latest := time.Now().Add(horizon).UnixMicro()
-	for i := 0; i < len(changes) && err == nil; i++ {
-		steps, err = r.unfold(steps, &changes[i], latest)
-	}
-	return steps, err
-}
+func latestVersion() int64 { return time.Now().Add(horizon).UnixMicro() }
 
 // unfold appends the steps of a change. With versions, a change of key is a delete and an insert.
 func (r *round) unfold(steps []step, c *fold.Change, latest int64) ([]step, error) {
@@ -156,15 +162,11 @@ func (r *round) unfold(steps []step, c *fold.Change, latest int64) ([]step, erro
 }
 
 func (r *round) run(ctx context.Context) error {
-	if err := r.index(); err != nil {
-		return err
-	}
-	table := r.route.Target.Name
-	if r.side != nil && r.wary[table] == 0 && r.guess() {
-		if err := r.attempt(ctx); decides(ctx, err) {
+	r.keys, r.places, r.found = make([]rowset.Row, 0, len(r.steps)), make(map[string]int, len(r.steps)), nil
+	for i := range r.steps {
+		if err := r.place(&r.steps[i]); err != nil {
 			return err
 		}
-		r.wary[table] = waryBatches
 	}
 	for failures := 0; ; {
 		earlier := r.found
@@ -181,43 +183,23 @@ func (r *round) run(ctx context.Context) error {
 	}
 }
 
-// index finds the keys.
-func (r *round) index() error {
-	places, spelt := make(map[string]int, len(r.steps)), []byte(nil)
-	r.keys, r.found = make([]rowset.Row, 0, len(r.steps)), nil
-	for i := range r.steps {
-		s := &r.steps[i]
-		if s.stamp != (version.Stamp{}) {
-			s.Stamp = &s.stamp
+// place finds a step's key, which it adds if that is new.
+func (r *round) place(s *step) error {
+	if s.stamp != (version.Stamp{}) {
+		s.Stamp = &s.stamp
+	}
+	image := rowset.Row{Before: s.Before, After: s.After}.Finder()
+	spelt := r.spelt[:0]
+	for _, column := range r.route.Key {
+		if spelt = image[column].AppendKey(spelt); image[column].Kind <= change.KindNull {
+			return fmt.Errorf("its key has no value for %s, so it names no row that a conflict could be found in", names.Show(r.route.Target.Columns[column].Name))
 		}
-		image := rowset.Row{Before: s.Before, After: s.After}.Finder()
-		spelt = spelt[:0]
-		for _, column := range r.route.Key {
-			if spelt = image[column].AppendKey(spelt); image[column].Kind <= change.KindNull {
-				return fmt.Errorf("its key has no value for %s, so it names no row that a conflict could be found in", names.Show(r.route.Target.Columns[column].Name))
-			}
-		}
-		var known bool
-		if s.key, known = places[string(spelt)]; !known {
-			s.key, places[string(spelt)], r.keys = len(r.keys), len(r.keys), append(r.keys, rowset.Row{Before: image})
-		}
+	}
+	var known bool
+	if s.key, known = r.places[string(spelt)]; !known {
+		s.key, r.places[string(spelt)], r.keys, r.spelt = len(r.keys), len(r.keys), append(r.keys, rowset.Row{Before: image}), spelt
 	}
 	return nil
-}
-
-// guess reports whether the steps tell what each key has, and the writes can check it.
-func (r *round) guess() bool {
-	r.found, r.guessed = make([]conflict.Row, 0, len(r.keys)), true
-	for i := range r.steps {
-		if s := &r.steps[i]; s.key == len(r.found) {
-			row, ok := conflict.Guess(&s.Change)
-			if !ok || s.Stamp == nil && s.of.Header.Load == "" || row.Values != nil && slices.ContainsFunc(r.route.Contest.Deltas, func(i int) bool { return row.Values[i].Kind <= change.KindNull }) {
-				return false
-			}
-			r.found = append(r.found, row)
-		}
-	}
-	return true
 }
 
 // read goes on while a row may have been inserted between the look at the rows and that at their versions.
@@ -229,9 +211,9 @@ func (r *round) read(ctx context.Context) error {
 		}
 		torn := false
 		for n, row := range r.found {
-			torn = torn || row.Values == nil && !row.Version.Deleted && row.Version != version.Version{} && (r.guessed || earlier == nil || earlier[n].Values != nil || earlier[n].Version != row.Version)
+			torn = torn || row.Values == nil && !row.Version.Deleted && row.Version != version.Version{} && (earlier == nil || earlier[n].Values != nil || earlier[n].Version != row.Version)
 		}
-		if r.guessed = false; !torn {
+		if !torn {
 			return nil
 		}
 	}
@@ -280,41 +262,36 @@ func (r *round) sideRow(key int, v version.Version) []change.Value {
 	return row
 }
 
-var errGuess = errors.New("the rows are not those that the changes were made to")
-
 // attempt settles the steps against what has been found. Unless its error is fatal, a failure leaves the target as it was.
 func (r *round) attempt(ctx context.Context) error {
-	s, err := r.settle()
-	if err != nil {
-		return err
-	}
-	return r.write(ctx, s)
-}
-
-func (r *round) settle() (settlement, error) {
-	now, written := slices.Clone(r.found), make([][]change.Value, len(r.keys))
-	var met []*clash
+	r.now, r.written, r.met = slices.Clone(r.found), make([][]change.Value, len(r.keys)), nil
 	for i := range r.steps {
 		s := &r.steps[i]
-		effect, err := r.route.Contest.Settle(now[s.key], &s.Change)
-		if r.guessed && (err != nil || effect.Conflict != 0) {
-			return settlement{}, errGuess
-		} else if err != nil {
-			return settlement{}, r.refusal(err, &clash{s, now[s.key], effect})
+		effect, err := r.route.Contest.Settle(r.now[s.key], &s.Change)
+		if err != nil {
+			return r.refusal(err, &clash{s, r.now[s.key], effect})
 		}
 		if effect.Conflict != 0 {
-			met = append(met, &clash{s, now[s.key], effect})
+			r.met = append(r.met, &clash{s, r.now[s.key], effect})
 			r.checkWidth(s, effect)
 		}
-		was := now[s.key].Values
-		if now[s.key] = effect.After(now[s.key]); effect.Set != nil && was != nil && written[s.key] != nil {
-			written[s.key] = change.Overlay(written[s.key], effect.Set)
-		} else if effect.Set != nil {
-			written[s.key] = effect.Set
-		}
+		r.undergo(s.key, &effect)
 	}
-	rows := r.rowSets(now, written)
-	return settlement{append(rows, r.sideSets(now)...), len(rows), met}, nil
+	return r.write(ctx, r.settlement())
+}
+
+func (r *round) undergo(key int, effect *conflict.Effect) {
+	was := r.now[key].Values
+	if r.now[key] = effect.After(r.now[key]); effect.Set != nil && was != nil && r.written[key] != nil {
+		r.written[key] = change.Overlay(r.written[key], effect.Set)
+	} else if effect.Set != nil {
+		r.written[key] = effect.Set
+	}
+}
+
+func (r *round) settlement() settlement {
+	rows := r.rowSets()
+	return settlement{append(rows, r.sideSets()...), len(rows), r.met}
 }
 
 func (r *round) write(ctx context.Context, s settlement) error {

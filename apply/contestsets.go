@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/trailgate/trailgate/apply/internal/conflict"
 	"github.com/trailgate/trailgate/apply/internal/fold"
 	"github.com/trailgate/trailgate/internal/change"
 	"github.com/trailgate/trailgate/internal/rowset"
@@ -14,9 +13,9 @@ import (
 
 // batches gathers rows into sets of one shape each.
 type batches struct {
-	// most is the size of a set. Inserts are sorted by the column order, unless that is negative.
-	most, order int
-	sets        map[string]*rowset.Set
+	// most is the size of a set. Inserts are sorted by the column order, unless that is negative. There are no more rows than keys.
+	most, order, keys int
+	sets              map[string]*rowset.Set
 }
 
 // add calls shape only for the first row under a name. The sets run in the order of their names.
@@ -24,7 +23,9 @@ func (b *batches) add(name []byte, row rowset.Row, shape func() rowset.Set) {
 	set := b.sets[string(name)]
 	if set == nil {
 		set = new(shape())
-		b.sets[string(name)] = set
+		if b.sets[string(name)] = set; len(b.sets) <= 2 { // those have nearly all
+			set.Rows = make([]rowset.Row, 0, b.keys)
+		}
 	}
 	set.Rows = append(set.Rows, row)
 }
@@ -44,21 +45,21 @@ func (b *batches) list() (list []rowset.Set) {
 	return list
 }
 
-// rowSets turns the rows that were found into those that there are now. written has the columns that have been set.
-func (r *round) rowSets(now []conflict.Row, written [][]change.Value) []rowset.Set {
-	b, to, key := batches{r.most, -1, map[string]*rowset.Set{}}, r.route.Target, r.route.Key
+// rowSets turns the rows that were found into those that there are now.
+func (r *round) rowSets() []rowset.Set {
+	b, to, key := batches{r.most, -1, len(r.keys), map[string]*rowset.Set{}}, r.route.Target, r.route.Key
 	match := key
 	if r.guessed { // a difference that has lost changes no version
 		match = slices.Concat(key, r.route.Contest.Deltas)
 	}
 	var name []byte
-	for n, image := range written {
+	for n, image := range r.written {
 		row, op := rowset.Row{Before: r.keys[n].Before, After: image}, change.Update
 		switch was := r.found[n].Values; {
-		case was != nil && now[n].Values == nil:
+		case was != nil && r.now[n].Values == nil:
 			b.add([]byte{0}, rowset.Row{Before: row.Before}, func() rowset.Set { return rowset.Set{Op: change.Delete, Table: to, Match: key} })
 			continue
-		case now[n].Values == nil || image == nil:
+		case r.now[n].Values == nil || image == nil:
 			continue
 		case was == nil:
 			name, row.Before, op = append(name[:0], 2), nil, change.Insert
@@ -84,16 +85,16 @@ func (r *round) rowSets(now []conflict.Row, written [][]change.Value) []rowset.S
 }
 
 // sideSets write each version only over the one that was found.
-func (r *round) sideSets(now []conflict.Row) []rowset.Set {
-	b := batches{r.most, len(version.Columns), map[string]*rowset.Set{}}
+func (r *round) sideSets() []rowset.Set {
+	b := batches{r.most, len(version.Columns), len(r.keys), map[string]*rowset.Set{}}
 	update := func(checked ...int) func() rowset.Set {
 		return func() rowset.Set {
 			return rowset.Set{Op: change.Update, Table: r.side, Match: append(r.sideKey(), checked...), Assign: span(0, len(version.Columns))}
 		}
 	}
 	overRow, overTombstone := update(version.Changed, version.Site, version.Born, version.Deleted), update(version.Changed, version.Site)
-	for n := range now {
-		switch was, is := r.found[n].Version, now[n].Version; {
+	for n := range r.now {
+		switch was, is := r.found[n].Version, r.now[n].Version; {
 		case was == is:
 		case was == version.Version{}:
 			b.add([]byte{2}, rowset.Row{After: r.sideRow(n, is)}, func() rowset.Set {

@@ -34,7 +34,13 @@ type echoes struct {
 	captured map[capturing]bool
 	read     time.Time
 	judged   map[judgement]bool
-	warn     func(string)
+	// latest is the last route that has been asked about, as a transaction's records mostly come table by table.
+	latest struct {
+		txn   *change.Txn
+		route *route.Route
+		echo  bool
+	}
+	warn func(string)
 }
 
 type capturing struct {
@@ -66,6 +72,9 @@ func (e *echoes) onRoute(ctx context.Context, txn *change.Txn, r *route.Route) (
 	if txn.Mark == "" || r.Target == nil {
 		return false, nil
 	}
+	if e.latest.txn == txn && e.latest.route == r {
+		return e.latest.echo, nil
+	}
 	mark, err := e.meet(ctx, txn)
 	is, known := e.judged[judgement{txn.Mark, r}]
 	if !known && err == nil {
@@ -74,6 +83,9 @@ func (e *echoes) onRoute(ctx context.Context, txn *change.Txn, r *route.Route) (
 			is = e.of(mark, r.Rule.Rule, r.Target, origins)
 			e.judged[judgement{txn.Mark, r}] = is
 		}
+	}
+	if err == nil {
+		e.latest.txn, e.latest.route, e.latest.echo = txn, r, is
 	}
 	return is, err
 }

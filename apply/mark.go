@@ -86,7 +86,7 @@ func (b *batcher) enter(ctx context.Context, txn *change.Txn, table *change.Tabl
 		if b.wanted, err = b.cfg.markFor(txn.Origin, b.echoes.marks.Of(txn), table.Rules); err != nil {
 			return err
 		}
-		b.from = &from
+		b.from = new(from)
 	}
 	if b.mark != nil && *b.mark != b.wanted && !b.entered {
 		// Where nobody reads the mark, it need not cut the batch.

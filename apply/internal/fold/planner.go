@@ -91,7 +91,11 @@ type Planner struct {
 	pending []*table
 	byName  map[names.Table]*table
 	last    *table
+	// contested has the latest count of such changes, for each table that has had more than a few.
+	contested map[names.Table]int
 }
+
+const fewChanges = 128
 
 // Singly reports whether each change on a route is planned by itself.
 func (p *Planner) Singly(r *route.Route) bool { return p.InOrder || r.Target.Observed }
@@ -104,8 +108,8 @@ func (p *Planner) Add(c *Change) error {
 	}
 	if c.Route.Contest != nil {
 		t := p.tableFor(c.Route)
-		if len(t.contested) == cap(t.contested) { // append would copy them several times as often
-			t.contested = slices.Grow(t.contested, 2*len(t.contested))
+		if n := len(t.contested); n == cap(t.contested) && n >= fewChanges { // append would copy them several times over
+			t.contested = slices.Grow(t.contested, max(n, p.contested[c.Route.Target.Name]*9/8-n))
 		}
 		t.contested = append(t.contested, *c)
 		return nil
@@ -206,6 +210,12 @@ func (p *Planner) settle() {
 func (p *Planner) emitTable(t *table) {
 	if t.contested != nil {
 		p.plan.Deferred = append(p.plan.Deferred, Deferred{Contested: t.contested, Before: len(p.plan.Sets)})
+	}
+	if len(t.contested) > fewChanges {
+		if p.contested == nil {
+			p.contested = map[names.Table]int{}
+		}
+		p.contested[t.contested[0].Route.Target.Name] = len(t.contested)
 	}
 	t.sets(func(like *entry, set rowset.Set) {
 		for rows := range slices.Chunk(set.Rows, cmp.Or(p.MaxRows, len(set.Rows))) {
