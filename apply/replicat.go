@@ -153,6 +153,9 @@ func (r *replicat) pass(ctx context.Context, p pace) error {
 			return err
 		}
 	}
+	for table, side := range r.peers.sides {
+		r.drafter.expect(table, versioning{side, r.peers.site}, r.wary[table] == 0)
+	}
 	b := newBatcher(r.Config, r.routing, &r.drafter, r.at, p)
 	if err := b.loads.open(ctx, r.executor, r.at.Position); err != nil {
 		return err

@@ -62,12 +62,15 @@ func (s *source) catchUp(ctx context.Context, d *decoder) error {
 	return nil
 }
 
+func (s *source) freeSlot(ctx context.Context) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.evict(ctx)
+}
+
 func (s *source) connectToPeek(ctx context.Context) (*pgx.Conn, error) {
 	// The stream's session may still be letting go of the slot.
-	s.mu.Lock()
-	err := s.evict(ctx)
-	s.mu.Unlock()
-	if err != nil {
+	if err := s.freeSlot(ctx); err != nil {
 		return nil, err
 	}
 	return pg.Connect(ctx, s.URL, pg.Session{
@@ -86,10 +89,7 @@ func (s *source) moveSlot(ctx context.Context, d *decoder) (*slot, error) {
 	if err != nil || sl.confirmed == durable {
 		return sl, err
 	}
-	if err := s.confirm(ctx, d, durable); err != nil {
-		return nil, err
-	}
-	return s.checkSlot(ctx, durable)
+	return s.confirm(ctx, d, durable, nil)
 }
 
 // peekSQL yields nothing if the slot is past our position. Nothing holds the slot between calls, so

@@ -1,13 +1,18 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"net"
 	"sync/atomic"
 	"testing"
 
+	"github.com/jackc/pglogrepl"
+
 	"github.com/trailgate/trailgate/internal/change"
 	"github.com/trailgate/trailgate/internal/expect"
+	"github.com/trailgate/trailgate/internal/fault"
 	"github.com/trailgate/trailgate/internal/pgtest"
 )
 
@@ -116,7 +121,43 @@ func TestSlotAdvancedJustBeforeItIsConfirmedAbends(t *testing.T) {
 	expect.OK(t, s.Resume(t.Context(), sink.durable))
 	r.db.Do("INSERT INTO t VALUES (1)", fmt.Sprintf("SELECT pg_replication_slot_advance('%s', pg_current_wal_lsn())", r.Name))
 	d := newDecoder(t.Context(), s, sink)
-	expect.Abend(t, s.confirm(t.Context(), d, d.position()), "has moved on", startAfresh)
+	_, err := s.confirm(t.Context(), d, d.position(), nil)
+	expect.Abend(t, err, "has moved on", startAfresh)
+}
+
+// severed loses the first packet of a kind, and the connection with it, once after has returned.
+type severed struct {
+	net.Conn
+	kind  byte
+	after func()
+}
+
+func (c severed) Write(p []byte) (int, error) {
+	if p[0] == c.kind {
+		c.after()
+		return 0, cmp.Or(c.Close(), net.ErrClosed)
+	}
+	return c.Conn.Write(p)
+}
+
+func TestOnlyTheSlotSaysWhetherABrokenStreamHasConfirmed(t *testing.T) {
+	t.Parallel()
+	const copyData, copyDone = 'd', 'c'
+	r := registered(t, shared, oneTable, "TABLE t;")
+	s, sink := r.Open().(*source), &tripwire{durable: r.Trail.Point()}
+	expect.OK(t, s.Resume(t.Context(), sink.durable))
+	d, to := newDecoder(t.Context(), s, sink), pglogrepl.LSN(r.Heartbeat())
+	_, err := s.confirm(t.Context(), d, to, func(c net.Conn) net.Conn { return severed{c, copyData, func() {}} })
+	expect.Equal(t, fault.IsTransient(err), true)
+	expect.OK(t, s.freeSlot(t.Context()))
+	sl, err := s.confirm(t.Context(), d, to, func(c net.Conn) net.Conn {
+		return severed{c, copyDone, func() {
+			expect.Eventually(t, "the slot has moved", func() bool { return r.slot(fmt.Sprintf("confirmed_flush_lsn = '%s'", to)) })
+		}}
+	})
+	expect.OK(t, err)
+	expect.Equal(t, sl.confirmed, to)
+	expect.Equal(t, r.slot("active"), false)
 }
 
 // The server is the test's own, so that no other test's log decides which way is taken.

@@ -37,6 +37,7 @@ type decoder struct {
 	txn             change.Txn
 	mark            *change.Mark
 	skipping, begun bool
+	received        int // bytes
 
 	marks change.Marks
 	key   []byte
@@ -86,7 +87,7 @@ func (d *decoder) decode(message []byte) error {
 	if len(message) < 5 {
 		return errMalformed
 	}
-	switch message[0] {
+	switch d.received += len(message); message[0] {
 	case 'B':
 		return d.begin(message)
 	case 'C':
@@ -124,7 +125,7 @@ func (d *decoder) begin(m []byte) error {
 	}
 	lsn := binary.BigEndian.Uint64(m[1:])
 	d.txn = change.Txn{Origin: d.origin, CSN: lsn, XID: uint64(binary.BigEndian.Uint32(m[17:])), CommitTime: int64(binary.BigEndian.Uint64(m[9:])) + epochMicros}
-	d.inTxn, d.skipping, d.begun, d.mark = true, lsn < d.point.CSN, false, nil
+	d.inTxn, d.skipping, d.begun, d.mark, d.received = true, lsn < d.point.CSN, false, nil, 0
 	return nil
 }
 

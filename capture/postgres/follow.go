@@ -28,6 +28,9 @@ const (
 	// server sends each message alone, and waking for each one slows both sides down.
 	readPause  = time.Millisecond
 	socketRead = 256 << 10
+	// longPause is that within a transaction which has brought more than socketRead. It adds little to the time
+	// that one takes anyway, and lets the server's kernel put many messages in a packet.
+	longPause = 4 * time.Millisecond
 )
 
 // follow streams from the slot. It returns nil when it is so far behind that catchUp would be faster.
@@ -47,7 +50,7 @@ func (s *source) follow(ctx context.Context, d *decoder) error {
 	if err != nil {
 		return s.failed("start streaming", err)
 	}
-	own.drained = d.sink.Idle
+	own.decoder = d
 	asked := make(chan struct{}, 1)
 	reporting, stop := context.WithCancel(ctx)
 	var reporter sync.WaitGroup
@@ -79,21 +82,28 @@ func (s *source) startStream(ctx context.Context, start pglogrepl.LSN, wrap func
 }
 
 // confirm moves the slot by a stream that it ends at once. pg_replication_slot_advance would read all the log from the restart point on.
-func (s *source) confirm(ctx context.Context, d *decoder, to pglogrepl.LSN) error {
-	conn, err := s.startStream(ctx, to, nil)
+func (s *source) confirm(ctx context.Context, d *decoder, to pglogrepl.LSN, wrap func(net.Conn) net.Conn) (*slot, error) {
+	conn, err := s.startStream(ctx, to, wrap)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer pg.Close(conn)
 	socket := conn.PgConn().Conn()
-	defer context.AfterFunc(ctx, func() { _ = socket.Close() })() // pglogrepl ignores a context here
-	if err = pglogrepl.SendStandbyStatusUpdate(ctx, conn.PgConn(), pglogrepl.StandbyStatusUpdate{WALWritePosition: to}); err == nil {
-		_, err = pglogrepl.SendStandbyCopyDone(ctx, conn.PgConn()) // the server answers once it has let go of the slot
+	stop := context.AfterFunc(ctx, func() { _ = socket.Close() }) // pglogrepl ignores a context here
+	ended := pglogrepl.SendStandbyStatusUpdate(ctx, conn.PgConn(), pglogrepl.StandbyStatusUpdate{WALWritePosition: to})
+	if ended == nil {
+		_, ended = pglogrepl.SendStandbyCopyDone(ctx, conn.PgConn()) // the server answers once it has let go of the slot
 	}
-	if err != nil {
-		return cmp.Or(context.Cause(ctx), s.explain(ctx, d, "move the slot on", err))
+	stop()
+	pg.Close(conn)
+	sl, err := s.checkSlot(ctx, to)
+	switch {
+	case err != nil || ended == nil:
+		return sl, err
+	case sl.confirmed != to:
+		return nil, s.explain(ctx, d, "move the slot on", ended)
+	default: // the stream has failed only after that, as it may when it is ended in the middle of a record
+		return sl, s.freeSlot(ctx)
 	}
-	return nil
 }
 
 func (s *source) receive(ctx context.Context, server *pgproto3.Frontend, d *decoder, asked chan<- struct{}) error {
@@ -190,11 +200,11 @@ func report(ctx context.Context, conn net.Conn, sink capture.Sink, asked <-chan 
 	}
 }
 
-// pacedConn reads a socket in large pieces, and tells when it is about to wait for more.
+// pacedConn reads a socket in large pieces, and tells the sink when it is about to wait for more.
 type pacedConn struct {
 	net.Conn
 	buffer  *bufio.Reader
-	drained func() error // nil until streaming starts
+	decoder *decoder // nil until streaming starts
 	resume  time.Time
 }
 
@@ -203,15 +213,18 @@ func newPacedConn(conn net.Conn) *pacedConn {
 }
 
 func (c *pacedConn) Read(p []byte) (int, error) {
-	if c.drained == nil || c.buffer.Buffered() > 0 {
+	if c.decoder == nil || c.buffer.Buffered() > 0 {
 		return c.buffer.Read(p)
 	}
-	if err := c.drained(); err != nil {
+	if err := c.decoder.sink.Idle(); err != nil {
 		return 0, err
 	}
 	time.Sleep(time.Until(c.resume))
 	n, err := c.buffer.Read(p)
-	if n+c.buffer.Buffered() < socketRead/8 {
+	switch got := n + c.buffer.Buffered(); {
+	case got < socketRead && c.decoder.inTxn && c.decoder.received > socketRead:
+		c.resume = time.Now().Add(longPause)
+	case got < socketRead/8:
 		c.resume = time.Now().Add(readPause)
 	}
 	return n, err
