@@ -77,9 +77,9 @@ func (b *bench) autoCDR(ctx context.Context) error {
 // applyRates has each Replicat find the backlog in its trail. With AUTOCDR, that is timed with the way back stopped, and with it running.
 func (b *bench) applyRates(ctx context.Context) error {
 	ways := []struct {
-		name, groups string
-		flags        []string
-	}{{"one way", "syncrep", nil}, {"alone", "syncrep", bothWays}, {"while the way back runs", "*", bothWays}}
+		name         string
+		flags, first []string
+	}{{"one way", nil, nil}, {"alone", bothWays, nil}, {"while the way back runs", bothWays, []string{"start er back*", "wait backrep"}}}
 	times, shares := make([][]time.Duration, len(ways)), make([][]float64, len(ways))
 	for round := range b.rounds {
 		for turn := range ways {
@@ -88,7 +88,7 @@ func (b *bench) applyRates(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			took, err := p.applyBacklog(ctx, tpcb, ways[i].groups)
+			took, err := p.applyBacklog(ctx, tpcb, ways[i].first)
 			if times[i] = append(times[i], took); err != nil {
 				return err
 			}
@@ -108,20 +108,20 @@ func (b *bench) applyRates(ctx context.Context) error {
 	return nil
 }
 
-// applyBacklog has a server take over the sync's groups. It captures a backlog, and then times some groups until that is applied.
-func (p pipeline) applyBacklog(ctx context.Context, w workload, groups string) (took time.Duration, err error) {
+// applyBacklog has a server take over the sync's groups. It captures a backlog, runs some commands first, and then times the Replicat from its start until it has applied that.
+func (p pipeline) applyBacklog(ctx context.Context, w workload, first []string) (took time.Duration, err error) {
 	port, err := pgtest.FreePort()
 	n := &rig.Node{Binary: p.binary, Dir: p.dataDir, Address: fmt.Sprint("127.0.0.1:", port)}
 	if err = cmp.Or(err, p.settle(ctx), n.Boot(ctx)); err != nil {
 		return 0, err
 	}
 	defer func() { err = errors.Join(err, n.Server.Kill()) }()
-	err = cmp.Or(n.Shell(ctx, "stop er *"), p.from.Script(ctx, w.backlog()), n.Shell(ctx, "start syncext", "wait syncext"), p.to.Exec(ctx, "CHECKPOINT"))
+	err = cmp.Or(n.Shell(ctx, "stop er *"), p.from.Script(ctx, w.backlog()), n.Shell(ctx, append([]string{"start syncext", "wait syncext"}, first...)...), p.to.Exec(ctx, "CHECKPOINT"))
 	if err != nil {
 		return 0, err
 	}
 	began := time.Now()
-	err = n.Shell(ctx, "start er "+groups, "wait syncrep")
+	err = n.Shell(ctx, "start syncrep", "wait syncrep")
 	return time.Since(began), cmp.Or(err, pgtest.Compare(ctx, p.from, p.to))
 }
 
