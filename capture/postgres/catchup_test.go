@@ -186,8 +186,7 @@ func TestSwitchingBetweenCatchUpAndStream(t *testing.T) {
 	await := func(id int64) {
 		expect.OK(t, stream.Until(fmt.Sprint("row ", id, " has come"), func() bool { return seen.Load() == id }))
 	}
-	const streaming = "EXISTS (SELECT FROM pg_stat_replication WHERE pid = active_pid)"
-	r.awaitSlot(streaming)
+	r.awaitSlot(streams("true"))
 	r.db.Do("INSERT INTO t VALUES (2)")
 	await(2)
 	r.db.Do("CREATE TABLE ballast (v text); ALTER TABLE ballast ALTER v SET STORAGE EXTERNAL")
@@ -198,7 +197,7 @@ func TestSwitchingBetweenCatchUpAndStream(t *testing.T) {
 	expect.OK(t, stream.Until("the source knows of the backlog", func() bool { return s.head.Load() >= head }))
 	close(release)
 	await(4)
-	r.awaitSlot(streaming)
+	r.awaitSlot(streams("true"))
 	r.db.Do("INSERT INTO t VALUES (5)")
 	await(5)
 	stream.Stop()

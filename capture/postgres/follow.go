@@ -36,7 +36,7 @@ const (
 // follow streams from the slot. It returns nil when it is so far behind that catchUp would be faster.
 func (s *source) follow(ctx context.Context, d *decoder) error {
 	var socket *pacedConn
-	conn, err := s.startStream(ctx, d.position(), func(c net.Conn) net.Conn {
+	conn, err := s.startStream(ctx, streamName, d.position(), func(c net.Conn) net.Conn {
 		socket = newPacedConn(c)
 		return socket
 	})
@@ -65,8 +65,8 @@ func (s *source) follow(ctx context.Context, d *decoder) error {
 }
 
 // startStream returns a session that holds the slot, which has all that comes after start.
-func (s *source) startStream(ctx context.Context, start pglogrepl.LSN, wrap func(net.Conn) net.Conn) (*pgx.Conn, error) {
-	conn, err := s.connectToLog(ctx, wrap)
+func (s *source) startStream(ctx context.Context, name string, start pglogrepl.LSN, wrap func(net.Conn) net.Conn) (*pgx.Conn, error) {
+	conn, err := s.connectToLog(ctx, name, wrap)
 	if err != nil {
 		return nil, err
 	}
@@ -83,7 +83,7 @@ func (s *source) startStream(ctx context.Context, start pglogrepl.LSN, wrap func
 
 // confirm moves the slot by a stream that it ends at once. pg_replication_slot_advance would read all the log from the restart point on.
 func (s *source) confirm(ctx context.Context, d *decoder, to pglogrepl.LSN, wrap func(net.Conn) net.Conn) (*slot, error) {
-	conn, err := s.startStream(ctx, to, wrap)
+	conn, err := s.startStream(ctx, confirmName, to, wrap)
 	if err != nil {
 		return nil, err
 	}

@@ -57,6 +57,11 @@ func (r rig) slot(condition string) bool {
 	return r.db.Holds(fmt.Sprintf("SELECT %s FROM pg_replication_slots WHERE slot_name = '%s'", condition, r.Name))
 }
 
+// streams is the condition that the slot is held by a stream, of whose row in pg_stat_replication another holds.
+func streams(condition string) string {
+	return fmt.Sprintf("EXISTS (SELECT FROM pg_stat_replication WHERE pid = active_pid AND application_name = '%s' AND %s)", streamName, condition)
+}
+
 func (r rig) awaitSlot(condition string) {
 	r.t.Helper()
 	expect.OK(r.t, r.Until("the slot has "+condition, func() bool { return r.slot(condition) }))

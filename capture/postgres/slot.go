@@ -41,14 +41,20 @@ func (id identity) point(lsn pglogrepl.LSN) change.SourcePoint {
 // qualifyingPath is the search_path of a session that decodes. Under it, a value that names an object, such as a regclass, has its schema.
 const qualifyingPath = "pg_catalog"
 
-func (s *source) connectToLog(ctx context.Context, wrap func(net.Conn) net.Conn) (*pgx.Conn, error) {
-	return pg.Connect(ctx, s.URL, pg.Session{Settings: map[string]string{"replication": "database", "search_path": qualifyingPath}, Wrap: wrap})
+// The names of a session with a WAL sender, in pg_stat_replication.
+const (
+	streamName  = "trailgate"
+	confirmName = "trailgate-confirm"
+)
+
+func (s *source) connectToLog(ctx context.Context, name string, wrap func(net.Conn) net.Conn) (*pgx.Conn, error) {
+	return pg.Connect(ctx, s.URL, pg.Session{Settings: map[string]string{"replication": "database", "application_name": name, "search_path": qualifyingPath}, Wrap: wrap})
 }
 
 // identify returns the server's identity and the end of its log. With a checkpoint, it also
 // makes sure that the log up to there is the one that was read.
 func (s *source) identify(ctx context.Context, from *change.SourcePoint) (id identity, head pglogrepl.LSN, err error) {
-	conn, err := s.connectToLog(ctx, nil)
+	conn, err := s.connectToLog(ctx, streamName, nil)
 	if err != nil {
 		return id, 0, err
 	}

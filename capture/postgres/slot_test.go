@@ -69,13 +69,12 @@ func TestBackPressureOutlastsWalSenderTimeout(t *testing.T) {
 	r := registered(t, shared, oneTable, "TABLE t;")
 	r.db.Do(fmt.Sprintf("ALTER DATABASE %s SET wal_sender_timeout = '%s'", r.db.Name, timeout))
 	r.Start()
-	sender := "EXISTS (SELECT FROM pg_stat_replication WHERE pid = active_pid AND %s)"
-	r.awaitSlot(fmt.Sprintf(sender, "reply_time IS NOT NULL"))
+	r.awaitSlot(streams("reply_time IS NOT NULL"))
 	r.Stalled.Store(true)
 	// This is little log, and more than the queue and the socket hold.
 	r.db.Do("INSERT INTO t SELECT i, repeat('x', 1000000) FROM generate_series(1, 40) i")
 	r.awaitSlot("EXISTS (SELECT FROM pg_stat_activity WHERE pid = active_pid AND wait_event = 'WalSenderWriteData')")
-	r.awaitSlot(fmt.Sprintf(sender, fmt.Sprintf("reply_time > '%s'::timestamptz + '%s' + '1s'", r.db.List("SELECT now()")[0], timeout)))
+	r.awaitSlot(streams(fmt.Sprintf("reply_time > '%s'::timestamptz + '%s' + '1s'", r.db.List("SELECT now()")[0], timeout)))
 	expect.Equal(t, r.slot(fmt.Sprintf("confirmed_flush_lsn <= '%s'", pglogrepl.LSN(r.Trail.Point().CSN))), true)
 	r.Stalled.Store(false)
 	expect.Equal(t, len(r.Drain()[0].Records), 40)
@@ -138,7 +137,7 @@ func TestSuccessorEndsTheOldOwnersHold(t *testing.T) {
 	t.Parallel()
 	r := registered(t, shared, oneTable, "TABLE t;")
 	r.Start()
-	r.awaitSlot("EXISTS (SELECT FROM pg_stat_replication WHERE pid = active_pid AND reply_time IS NOT NULL)")
+	r.awaitSlot(streams("reply_time IS NOT NULL"))
 	// The old owner may move the slot past a checkpoint that has just been read.
 	successor := r.Open()
 	expect.Eventually(t, "the successor has resumed", func() bool { return successor.Resume(t.Context(), r.Trail.Point()) == nil })
