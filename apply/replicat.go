@@ -91,6 +91,8 @@ type replicat struct {
 	at        change.TrailPoint // the target's checkpoint
 	stall     stall
 	committed chan change.TrailPoint // holds the latest checkpoint that is not released yet
+	// withheld says that at is yet to be released. Whoever waits for a schema change waits for AUTOCDR's triggers to follow it too.
+	withheld bool
 }
 
 // Run applies the trail until ctx ends or something fails. Before it fails on
@@ -116,6 +118,7 @@ func Run(ctx context.Context, cfg Config) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		defer close(r.committed)
+		defer r.release()
 		return r.narrow(ctx)
 	})
 	group.Go(func() error {
@@ -153,6 +156,7 @@ func (r *replicat) pass(ctx context.Context, p pace) error {
 			return err
 		}
 	}
+	r.release()
 	for table, side := range r.peers.sides {
 		r.drafter.expect(table, versioning{side, r.peers.site}, r.wary[table] == 0)
 	}
@@ -194,19 +198,27 @@ func (r *replicat) pass(ctx context.Context, p pace) error {
 		if c.end == nil {
 			continue
 		}
-		if r.at = *c.end; !c.split {
-			select {
-			case <-r.committed:
-			default:
-			}
-			r.committed <- r.at
-		}
-		if c.stop != "" {
-			return fault.ErrEnded
-		} else if !c.split && r.reaches(r.at.Position) {
-			return &Reached{Point: r.at}
-		} else if r.peers.unsettled {
+		r.at, r.withheld = *c.end, !c.split
+		reached := !c.split && r.reaches(r.at.Position)
+		if r.peers.unsettled && c.stop == "" && !reached {
 			return errUnsettled
 		}
+		if r.release(); c.stop != "" {
+			return fault.ErrEnded
+		} else if reached {
+			return &Reached{Point: r.at}
+		}
 	}
+}
+
+func (r *replicat) release() {
+	if !r.withheld {
+		return
+	}
+	select {
+	case <-r.committed:
+	default:
+	}
+	r.withheld = false
+	r.committed <- r.at
 }
