@@ -94,10 +94,10 @@ func (s store) logAdded(ctx context.Context, t installation, since int64) error 
 	if err != nil {
 		return err
 	}
-	return s.marked(ctx, mark, func() error { return s.logValues(ctx, t) })
+	return s.marked(ctx, mark, func() error { return s.logValues(ctx, t, mark == "") })
 }
 
-func (s store) logValues(ctx context.Context, t installation) error {
+func (s store) logValues(ctx context.Context, t installation, local bool) error {
 	added := t.stored[len(t.stored)-t.added:]
 	defaults, err := s.defaults(ctx, added)
 	if err != nil {
@@ -105,16 +105,16 @@ func (s store) logValues(ctx context.Context, t installation) error {
 	}
 	var tests []string
 	for i, c := range added {
-		tests = append(tests, fmt.Sprintf("+%[1]s IS NOT ?%[2]d COLLATE BINARY OR typeof(%[1]s) <> typeof(?%[2]d)", names.Quote(c.Name), i+1))
+		tests = append(tests, fmt.Sprintf("+%[1]s IS NOT ?%[2]d COLLATE BINARY OR typeof(%[1]s) <> typeof(?%[2]d)", alias+"."+names.Quote(c.Name), i+1))
 	}
-	query := fmt.Sprintf("SELECT %s FROM %s AS %s WHERE %s",
-		strings.Join(t.image(alias), ", "), sqlite.Name(t.Name).SQL(), alias, strings.Join(tests, " OR "))
+	filled := strings.Join(tests, " OR ")
+	query := fmt.Sprintf("SELECT %s FROM %s AS %s WHERE %s", strings.Join(t.image(alias), ", "), sqlite.Name(t.Name).SQL(), alias, filled)
 	last, err := s.conn.Int(ctx, "SELECT max(id) FROM "+s.changes)
 	if err != nil {
 		return err
 	}
 	rows := int64((t.layout.width() + rowWidth - 1) / rowWidth)
-	return s.conn.Each(ctx, query, defaults, func(after []change.Value) error {
+	err = s.conn.Each(ctx, query, defaults, func(after []change.Value) error {
 		before := slices.Concat(after[:len(after)-t.added], defaults)
 		result := last + rows + 1
 		last += 2 * rows
@@ -123,6 +123,10 @@ func (s store) logValues(ctx context.Context, t installation) error {
 		}
 		return s.appendEntry(ctx, kindResult, t.layout, change.Null(), after)
 	})
+	if err != nil || !local {
+		return err
+	}
+	return s.versionAgain(ctx, t.Table, filled, defaults)
 }
 
 // defaults returns the values that the columns store by default, after their affinity has acted.

@@ -16,6 +16,8 @@ const (
 	Signals = Prefix + "signal"
 	// SignalWidth counts its columns.
 	SignalWidth = 24
+	// Peers has a row for each Replicat that settles conflicts. Their lowest site is the database's number.
+	Peers = Prefix + "peer"
 	// SidePrefix and an id name a side table. That name and a suffix are those of its triggers.
 	SidePrefix = Prefix + "version_"
 	// ChangesSuffix ends the name of an Extract's change table, in which a row of the kind 0 stands for no change.

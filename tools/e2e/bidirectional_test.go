@@ -62,6 +62,56 @@ func ownObjects(db anyDatabase) string {
 
 const accounts = "SELECT concat_ws(':', id, owner, balance) FROM account ORDER BY id"
 
+// SQLite's triggers log a new column only once the Extract has seen it, which then sends the values that it has missed.
+func TestColumnFilledBeforeItsExtractLooksWinsAsItsWriteDid(t *testing.T) {
+	t.Parallel()
+	s := newBoth(t, onSQLite, onSQLite, `CREATE TABLE account (id int PRIMARY KEY, owner varchar(20), balance int NOT NULL);
+		INSERT INTO account VALUES (1, 'old', 10), (2, 'old', 20), (3, 'old', 30), (4, 'old', 40), (5, 'old', 50)`, "--prepare", "--delta", "account.balance")
+	s.catchUp()
+	s.follow(s.args...)
+	s.settle()
+	s.run("stop", "syncext")
+	s.b.exec("ALTER TABLE account ADD COLUMN site varchar(20)") // as a column of the side table is named
+	s.wait("backrep")
+	s.b.exec("UPDATE account SET site = 'b first' WHERE id = 5")
+	s.wait("backrep")
+	s.run("stop", "backrep")
+	s.b.exec("UPDATE account SET site = 'b', balance = balance + 100 WHERE id = 1")
+	s.wait("backext")
+	s.a.exec("UPDATE account SET site = 'a', balance = balance + 1 WHERE id IN (1, 2, 3); INSERT INTO account VALUES (6, 'new', 60, 'a')")
+	s.run("start", "syncext")
+	s.wait("syncext")
+	s.b.exec("UPDATE account SET site = 'b' WHERE id = 2")
+	s.run("start", "backrep")
+	s.settle()
+	const rows = "SELECT concat_ws(':', id, site, balance) FROM account ORDER BY id"
+	s.have(rows, "1:a:111 2:b:21 3:a:31 4:40 5:b first:50 6:a:60")
+	s.b.exec("UPDATE account SET site = 'b again'")
+	s.settle()
+	s.have("SELECT DISTINCT site FROM account", "b again")
+}
+
+// From SQLite, the transaction that is waited for can be the schema change itself.
+func TestWaitOutlastsTheRenewalOfTriggers(t *testing.T) {
+	t.Parallel()
+	const tables = 20 // so that it takes longer than `wait` does to return
+	each := func(format string) (sql string) {
+		for i := range tables {
+			sql += fmt.Sprintf(format, i)
+		}
+		return sql
+	}
+	s := newBoth(t, onSQLite, onMySQL, each("CREATE TABLE t%d (id int PRIMARY KEY, v int);"), "--prepare")
+	s.catchUp()
+	s.follow(s.args...)
+	s.settle()
+	s.a.exec("BEGIN;" + each("ALTER TABLE t%d ADD COLUMN note int;") + "COMMIT")
+	s.wait("syncrep")
+	s.run("stop", "syncrep")
+	equal(t, "the triggers that compare the new column",
+		s.b.query("SELECT count(*) FROM information_schema.triggers WHERE trigger_schema = database() AND action_statement LIKE '%note%'"), fmt.Sprint(tables))
+}
+
 func TestSyncInBothDirections(t *testing.T) {
 	t.Parallel()
 	for _, pair := range [][2]dialect{{onPostgres, onPostgres}, {onMySQL, onMySQL}, {onSQLite, onSQLite}, {onPostgres, onMySQL}, {onMySQL, onSQLite}} {
