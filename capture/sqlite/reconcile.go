@@ -94,27 +94,39 @@ func (s store) logAdded(ctx context.Context, t installation, since int64) error 
 	if err != nil {
 		return err
 	}
-	return s.marked(ctx, mark, func() error { return s.logValues(ctx, t, mark == "") })
+	if mark != "" {
+		return s.marked(ctx, mark, func() error { return s.logValues(ctx, t) })
+	}
+	local, err := s.writtenHere(ctx, t.Table, since)
+	if err != nil {
+		return err
+	} else if local == "" {
+		return s.logValues(ctx, t)
+	}
+	// Those go even with the defaults, to which the application may have set them back.
+	if err := s.logValues(ctx, t, fmt.Sprintf("EXISTS (SELECT 1 FROM %s AS v WHERE %s)", sqlite.Name(t.Side()).SQL(), local)); err != nil {
+		return err
+	}
+	return s.versionAgain(ctx, t.Table, local)
 }
 
-func (s store) logValues(ctx context.Context, t installation, local bool) error {
+// logValues also takes the rows that meet any of some tests.
+func (s store) logValues(ctx context.Context, t installation, tests ...string) error {
 	added := t.stored[len(t.stored)-t.added:]
 	defaults, err := s.defaults(ctx, added)
 	if err != nil {
 		return err
 	}
-	var tests []string
 	for i, c := range added {
 		tests = append(tests, fmt.Sprintf("+%[1]s IS NOT ?%[2]d COLLATE BINARY OR typeof(%[1]s) <> typeof(?%[2]d)", alias+"."+names.Quote(c.Name), i+1))
 	}
-	filled := strings.Join(tests, " OR ")
-	query := fmt.Sprintf("SELECT %s FROM %s AS %s WHERE %s", strings.Join(t.image(alias), ", "), sqlite.Name(t.Name).SQL(), alias, filled)
+	query := fmt.Sprintf("SELECT %s FROM %s AS %s WHERE %s", strings.Join(t.image(alias), ", "), sqlite.Name(t.Name).SQL(), alias, strings.Join(tests, " OR "))
 	last, err := s.conn.Int(ctx, "SELECT max(id) FROM "+s.changes)
 	if err != nil {
 		return err
 	}
 	rows := int64((t.layout.width() + rowWidth - 1) / rowWidth)
-	err = s.conn.Each(ctx, query, defaults, func(after []change.Value) error {
+	return s.conn.Each(ctx, query, defaults, func(after []change.Value) error {
 		before := slices.Concat(after[:len(after)-t.added], defaults)
 		result := last + rows + 1
 		last += 2 * rows
@@ -123,10 +135,6 @@ func (s store) logValues(ctx context.Context, t installation, local bool) error 
 		}
 		return s.appendEntry(ctx, kindResult, t.layout, change.Null(), after)
 	})
-	if err != nil || !local {
-		return err
-	}
-	return s.versionAgain(ctx, t.Table, filled, defaults)
 }
 
 // defaults returns the values that the columns store by default, after their affinity has acted.

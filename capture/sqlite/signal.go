@@ -5,13 +5,10 @@ package sqlite
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/trailgate/trailgate/internal/change"
-	"github.com/trailgate/trailgate/internal/names"
-	"github.com/trailgate/trailgate/internal/sqlite"
 	"github.com/trailgate/trailgate/internal/version"
 )
 
@@ -76,31 +73,6 @@ func (s store) marked(ctx context.Context, mark string, log func() error) error 
 
 func (s store) note(ctx context.Context, k kind, text string) error {
 	return s.conn.Exec(ctx, "INSERT INTO "+s.changes+" (kind, v0) VALUES (?, ?)", change.Int(int64(k)), change.Text(text))
-}
-
-// versionAgain gives the next version to the rows that meet a condition and were last written on this site. It is for updates that bring what their
-// writes were logged without: with no version, one would lose to a write that its row has beaten. It does nothing beside another Extract, whose peers would not hear of it.
-func (s store) versionAgain(ctx context.Context, t *sqlite.Table, condition string, args []change.Value) error {
-	if t.Side() == "" || t.Primary() == nil {
-		return nil
-	}
-	if extracts, err := s.conn.Extracts(ctx); len(extracts) != 1 {
-		return err
-	}
-	if found, err := s.conn.HasTable(ctx, sqlite.Peers); !found {
-		return err
-	}
-	var key []string
-	for _, term := range t.Primary() {
-		key = append(key, alias+"."+names.Quote(t.Columns[term.Column].Name))
-	}
-	side, rows := sqlite.Name(t.Side()).SQL()+" AS v", sqlite.Name(t.Name).SQL()+" AS "+alias
-	where := fmt.Sprintf("%s AND v.deleted = 0 AND v.site = (SELECT min(site) FROM %s) AND (%s)", t.Tie("v.", alias+"."), sqlite.Peers, condition)
-	if err := s.conn.Exec(ctx, "UPDATE "+side+" SET prior_changed = v.changed, prior_site = v.site, changed = v.changed + 1 FROM "+rows+" WHERE "+where, args...); err != nil {
-		return err
-	}
-	return s.conn.Exec(ctx, fmt.Sprintf("INSERT INTO %s (kind, %s) SELECT 0, %s, %s, %s FROM %s CROSS JOIN %s WHERE %s", s.changes, slots(2+len(key)),
-		version.Listed(len(version.Columns), "v.", " || ' ' || "), sqlite.Literal(t.Name), strings.Join(key, ", "), rows, side, where), args...)
 }
 
 // versioned returns the names of the tables that have versions between two ids.

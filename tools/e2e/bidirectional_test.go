@@ -73,12 +73,13 @@ func TestColumnFilledBeforeItsExtractLooksWinsAsItsWriteDid(t *testing.T) {
 	s.run("stop", "syncext")
 	s.b.exec("ALTER TABLE account ADD COLUMN site varchar(20)") // as a column of the side table is named
 	s.wait("backrep")
-	s.b.exec("UPDATE account SET site = 'b first' WHERE id = 5")
+	s.b.exec("UPDATE account SET site = 'b first' WHERE id IN (4, 5)")
 	s.wait("backrep")
 	s.run("stop", "backrep")
 	s.b.exec("UPDATE account SET site = 'b', balance = balance + 100 WHERE id = 1")
 	s.wait("backext")
-	s.a.exec("UPDATE account SET site = 'a', balance = balance + 1 WHERE id IN (1, 2, 3); INSERT INTO account VALUES (6, 'new', 60, 'a')")
+	s.a.exec("UPDATE account SET site = 'a', balance = balance + 1 WHERE id IN (1, 2, 3); INSERT INTO account VALUES (6, 'new', 60, 'a');" +
+		"UPDATE account SET site = NULL WHERE id = 4")
 	s.run("start", "syncext")
 	s.wait("syncext")
 	s.b.exec("UPDATE account SET site = 'b' WHERE id = 2")
@@ -89,6 +90,28 @@ func TestColumnFilledBeforeItsExtractLooksWinsAsItsWriteDid(t *testing.T) {
 	s.b.exec("UPDATE account SET site = 'b again'")
 	s.settle()
 	s.have("SELECT DISTINCT site FROM account", "b again")
+}
+
+// MySQL's triggers give no version to an update of a new column alone, so on SQLite its row still looks like one that was last written there.
+func TestColumnThatAPeerHasFilledDoesNotWinAgainstIt(t *testing.T) {
+	t.Parallel()
+	s := newBoth(t, onSQLite, onMySQL, "CREATE TABLE account (id int PRIMARY KEY, owner varchar(20)); INSERT INTO account VALUES (1, 'old'), (2, 'old')", "--prepare")
+	s.catchUp()
+	s.follow(s.args...)
+	s.settle()
+	s.a.exec("UPDATE account SET owner = 'a' WHERE id = 1")
+	s.settle()
+	s.run("stop", "er", "sync*")
+	s.b.exec("ALTER TABLE account ADD COLUMN note varchar(20); UPDATE account SET note = 'first' WHERE id = 1")
+	s.wait("backrep")
+	s.run("stop", "backrep")
+	s.a.exec("UPDATE account SET owner = 'a' WHERE id = 2")
+	s.b.exec("UPDATE account SET note = 'second' WHERE id = 1")
+	s.run("start", "er", "sync*")
+	s.wait("syncrep")
+	s.run("start", "backrep")
+	s.settle()
+	s.have("SELECT concat_ws(':', id, owner, note) FROM account ORDER BY id", "1:a:second 2:a")
 }
 
 // From SQLite, the transaction that is waited for can be the schema change itself.
