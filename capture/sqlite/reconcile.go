@@ -70,6 +70,12 @@ func (s *source) carryOut(ctx context.Context, p *plan) error {
 			return err
 		}
 	}
+	// The transaction ends here, so that none of those updates takes the version of a later write.
+	if slices.ContainsFunc(p.install, func(t installation) bool { return t.added > 0 && t.Side() != "" }) {
+		if err := s.store.note(ctx, kindPoint, ""); err != nil {
+			return err
+		}
+	}
 	if err := s.store.seal(ctx); err != nil {
 		return err
 	}

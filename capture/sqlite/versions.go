@@ -34,19 +34,15 @@ func (s store) writtenHere(ctx context.Context, t *sqlite.Table, since int64) (s
 	return fmt.Sprintf("%s AND v.deleted = 0 AND v.site = (SELECT min(site) FROM %s) AND v.changed >= %d", t.Tie("v.", alias+"."), sqlite.Peers, first[0][0].Number-rounding), nil
 }
 
-// versionAgain raises the versions that meet a condition of writtenHere, and logs them. It ends the transaction, so that no update in it takes the version of a later write.
+// versionAgain raises the versions that meet a condition of writtenHere, and logs them.
 func (s store) versionAgain(ctx context.Context, t *sqlite.Table, condition string) error {
 	var key []string
 	for _, term := range t.Primary() {
 		key = append(key, alias+"."+names.Quote(t.Columns[term.Column].Name))
 	}
 	side, rows := sqlite.Name(t.Side()).SQL()+" AS v", sqlite.Name(t.Name).SQL()+" AS "+alias
-	err := s.conn.Script(ctx,
+	return s.conn.Script(ctx,
 		"UPDATE "+side+" SET prior_changed = v.changed, prior_site = v.site, changed = v.changed + 1 FROM "+rows+" WHERE "+condition,
 		fmt.Sprintf("INSERT INTO %s (kind, %s) SELECT 0, %s, %s, %s FROM %s CROSS JOIN %s WHERE %s", s.changes, slots(2+len(key)),
 			version.Listed(len(version.Columns), "v.", " || ' ' || "), sqlite.Literal(t.Name), strings.Join(key, ", "), rows, side, condition))
-	if err != nil {
-		return err
-	}
-	return s.note(ctx, kindPoint, "")
 }

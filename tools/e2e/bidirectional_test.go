@@ -2,8 +2,10 @@ package e2e
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
+	"time"
 )
 
 // both is a sync in both directions.
@@ -23,6 +25,13 @@ func newBoth(t *testing.T, first, second dialect, schema string, flags ...string
 func (s *both) catchUp() { s.t.Helper(); s.run(append(s.args, "--until-caught-up")...) }
 
 func (s *both) settle() { s.t.Helper(); s.wait("syncrep"); s.wait("backrep") }
+
+// later returns once any engine would stamp a write above those so far. SQLite's clock counts milliseconds, and rounds down.
+func (s *both) later() {
+	s.t.Helper()
+	now := time.Now()
+	eventually(s.t, "the clock has moved on", func() bool { return time.Since(now) > 3*time.Millisecond })
+}
 
 // have fails unless a query gives that on both sites.
 func (s *both) have(query, want string) {
@@ -92,6 +101,26 @@ func TestColumnFilledBeforeItsExtractLooksWinsAsItsWriteDid(t *testing.T) {
 	s.have("SELECT DISTINCT site FROM account", "b again")
 }
 
+func TestColumnsFilledInOneTransactionTravelInOne(t *testing.T) {
+	t.Parallel()
+	s := newBoth(t, onSQLite, onSQLite, "CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE u (id int PRIMARY KEY); INSERT INTO t VALUES (1); INSERT INTO u VALUES (1)", "--prepare")
+	s.catchUp()
+	s.follow(s.args...)
+	s.settle()
+	s.run("stop", "syncrep") // which keeps the trail
+	s.a.exec("BEGIN; ALTER TABLE t ADD COLUMN v text; ALTER TABLE u ADD COLUMN v text; UPDATE t SET v = 'filled'; UPDATE u SET v = 'filled'; COMMIT")
+	s.wait("syncext")
+	var carriers []string
+	for line := range strings.Lines(s.run("trail", "dump", "./dirdat/sy", "--json")) {
+		if strings.Contains(line, `"filled"`) {
+			carriers = append(carriers, regexp.MustCompile(`"csn":\d+`).FindString(line))
+		}
+	}
+	equal(t, "the records that have the values", len(carriers), 2)
+	equal(t, "the second one's transaction", carriers[1], carriers[0])
+	matches(t, carriers[0], "csn")
+}
+
 // MySQL's triggers give no version to an update of a new column alone, so on SQLite its row still looks like one that was last written there.
 func TestColumnThatAPeerHasFilledDoesNotWinAgainstIt(t *testing.T) {
 	t.Parallel()
@@ -149,6 +178,7 @@ func TestSyncInBothDirections(t *testing.T) {
 			// The sites are apart. The second one's writes are the later.
 			s.a.exec(`UPDATE account SET owner = 'a', balance = balance + 1 WHERE id IN (1, 3); DELETE FROM account WHERE id IN (2, 4, 5);
 				INSERT INTO account VALUES (4, 'a again', 400), (7, 'a', 70); UPDATE account SET id = 8 WHERE id = 6; INSERT INTO journal VALUES ('a')`)
+			s.later()
 			s.b.exec(`UPDATE account SET owner = 'b', balance = balance + 100 WHERE id IN (1, 2, 6); DELETE FROM account WHERE id IN (3, 4, 5);
 				INSERT INTO account VALUES (7, 'b', 77); INSERT INTO journal VALUES ('b')`)
 			sync := s.follow(s.args...)
@@ -172,6 +202,7 @@ func TestSyncInBothDirections(t *testing.T) {
 			}
 			s.run("stop", "replicat", "*")
 			s.b.exec("UPDATE account SET note = 'b' WHERE id = 1")
+			s.later()
 			s.a.exec("UPDATE account SET note = 'a' WHERE id = 1")
 			s.run("start", "replicat", "*")
 			s.settle()
